@@ -1,6 +1,7 @@
 """What the rules that compare with the usual share: windows in a row, and a baseline for each replica and benchmark."""
 
 import copy
+import math
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -24,6 +25,27 @@ class Windowed(Settings):
     baseline: Seconds = 300
     relearn_after: Seconds = 3600
     resolve_after: Seconds = 30
+
+
+class Usual(Struct):
+    """The mean and deviation of a ratio over past windows, each of which counts by its denominator."""
+
+    weight: float = 0
+    total: float = 0
+    squares: float = 0
+
+    def learn(self, numerator: float, denominator: float, keep: float) -> None:
+        self.weight = self.weight * keep + denominator
+        self.total = self.total * keep + numerator
+        self.squares = self.squares * keep + numerator**2 / denominator
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.weight
+
+    @property
+    def deviation(self) -> float:
+        return math.sqrt(max(0, self.squares / self.weight - self.mean**2))
 
 
 class Series(Struct):

@@ -1,8 +1,8 @@
 """Far less of the prompts is found in the prefix cache than usual, as when a system prompt gains a timestamp."""
 
-import math
+from msgspec import field
 
-from llmdyno.alerts.baseline import Key, Series, Windowed, judged, series_for
+from llmdyno.alerts.baseline import Key, Series, Usual, Windowed, judged, series_for
 from llmdyno.alerts.buckets import Engine
 from llmdyno.alerts.rule import Breach, Rule
 from llmdyno.alerts.scene import Scene
@@ -25,36 +25,30 @@ class _Hits(Series):
     samples: int = 0
     hits: float = 0
     tokens: float = 0
-    # The baseline, as sums over windows that count by their `tokens`.
-    weight: float = 0
-    ratios: float = 0
-    squares: float = 0
+    usual: Usual = field(default_factory=Usual)
 
     def enough(self) -> bool:
         return self.samples >= _SAMPLES
 
     def compare(self, key: str, length_s: int, settings: Windowed) -> Breach | bool:
         assert isinstance(settings, Own)
-        if not self.ratios:
+        if not self.usual.total:
             return True
-        ratio, usual = self.hits / self.tokens, self.ratios / self.weight
-        deviation = math.sqrt(max(0, self.squares / self.weight - usual**2))
-        limit = round(min(usual * (1 - settings.drop_pct / 100), usual - _DEVIATIONS * deviation), 6)
+        ratio, usual = self.hits / self.tokens, self.usual.mean
+        limit = round(min(usual * (1 - settings.drop_pct / 100), usual - _DEVIATIONS * self.usual.deviation), 6)
         if round(100 * usual, 6) < settings.from_pct or round(ratio, 6) >= limit:
             return True
         summary = f"The prefix cache has {ratio:.0%} of the prompts' tokens, against the usual {usual:.0%}."
         return Breach(key, self.labels, summary, round(ratio, 6), limit)
 
     def learn(self, length_s: int, keep: float) -> None:
-        self.weight = self.weight * keep + self.tokens
-        self.ratios = self.ratios * keep + self.hits
-        self.squares = self.squares * keep + self.hits**2 / self.tokens
+        self.usual.learn(self.hits, self.tokens, keep)
 
     def clear(self) -> None:
         self.hits = self.tokens = self.samples = 0
 
     def unlearn(self) -> None:
-        self.weight = self.ratios = self.squares = 0
+        self.usual = Usual()
 
 
 class PrefixCacheDrop(Rule):

@@ -1,10 +1,9 @@
 """Each stream gets its tokens more slowly than usual. Less traffic leaves that rate alone, or raises it."""
 
-import math
-
+import msgspec
 from pydantic import Field
 
-from llmdyno.alerts.baseline import Key, Series, Windowed, judged, series_for
+from llmdyno.alerts.baseline import Key, Series, Usual, Windowed, judged, series_for
 from llmdyno.alerts.buckets import Engine, Requests
 from llmdyno.alerts.rule import Breach, Rule
 from llmdyno.alerts.scene import Scene
@@ -31,10 +30,8 @@ class _Rate(Series):
     streams: float = 0
     work: float = 0
     sampled: int | None = None
-    # The baseline, as sums over windows that count by their `streams`.
-    weight: float = 0
-    rates: float = 0
-    squares: float = 0
+    usual: Usual = msgspec.field(default_factory=Usual)
+    # The work a second, summed over the same windows with the same weights.
     works: float = 0
 
     def enough(self) -> bool:
@@ -42,16 +39,15 @@ class _Rate(Series):
 
     def compare(self, key: str, length_s: int, settings: Windowed) -> Breach | bool:
         assert isinstance(settings, Own)
-        if not self.rates:
+        if not self.usual.total:
             return True
-        rate, usual = self.tokens / self.streams, self.rates / self.weight
-        deviation = math.sqrt(max(0, self.squares / self.weight - usual**2))
+        rate, usual = self.tokens / self.streams, self.usual.mean
         deviations = _ENGINE_DEVIATIONS if self.from_engine else _DEVIATIONS
-        drop = max(settings.drop_pct / 100, min(deviations * deviation / usual, _DEEPEST_SHARE))
+        drop = max(settings.drop_pct / 100, min(deviations * self.usual.deviation / usual, _DEEPEST_SHARE))
         if round(rate / usual, 9) >= round(1 - drop, 9):
             return True
         # More traffic shares the engine among more streams. That is no fault while it does that much more work.
-        if self.works and self.work / length_s * rate >= self.works / self.weight * usual:
+        if self.works and self.work / length_s * rate >= self.works / self.usual.weight * usual:
             return False
         summary = (
             f"Each stream gets {rate:,.1f} tokens a second, {1 - rate / usual:.0%} below the usual {usual:,.1f}"
@@ -60,16 +56,14 @@ class _Rate(Series):
         return Breach(key, self.labels, summary, round(rate, 6), round(usual * (1 - drop), 6))
 
     def learn(self, length_s: int, keep: float) -> None:
-        self.weight = self.weight * keep + self.streams
-        self.rates = self.rates * keep + self.tokens
-        self.squares = self.squares * keep + self.tokens**2 / self.streams
+        self.usual.learn(self.tokens, self.streams, keep)
         self.works = self.works * keep + self.streams * self.work / length_s
 
     def clear(self) -> None:
         self.tokens = self.streams = self.work = 0
 
     def unlearn(self) -> None:
-        self.weight = self.rates = self.squares = self.works = 0
+        self.usual, self.works = Usual(), 0
 
 
 class TokenRateDrop(Rule):
