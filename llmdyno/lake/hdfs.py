@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlsplit
 
-from hdfs_native import Client
+from hdfs_native import Client, FileReader
 
 from llmdyno.errors import InputError, StoreError, UnreachableError
 from llmdyno.settings import Cluster
@@ -154,6 +154,10 @@ def retried(read: Callable[[], bytes]) -> bytes:
             if "All DataNodes failed" not in str(error):
                 raise
     return read()
+
+
+def read_range(file: FileReader, start: int, end: int) -> bytes:
+    return retried(lambda: bytes(file.read_range(start, min(end, len(file)) - start)))
 
 
 def batch_folder(table: str, generation: int, dt: str) -> str:

@@ -10,7 +10,7 @@ from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
 from llmdyno.errors import LlmdynoError, UnreachableError
 from llmdyno.lake import duck, partition
-from llmdyno.lake.hdfs import Entry, Lake, retried
+from llmdyno.lake.hdfs import Entry, Lake, read_range
 from llmdyno.records.schema import schema
 
 ROOT = "lake://files/"
@@ -71,7 +71,7 @@ class _File(AbstractBufferedFile):  # type: ignore[misc]
     def _fetch_range(self, start: int, end: int) -> bytes:
         try:
             with self.fs.lake.explained():
-                return retried(lambda: bytes(self._reader.read_range(start, min(end, self.size) - start)))
+                return read_range(self._reader, start, end)
         except FileNotFoundError:
             self.fs.failure = UnreachableError("A batch has replaced files of the lake during this query. Ask again.")
             raise

@@ -52,6 +52,8 @@ def local(name: str, conf_dir: str | None = None) -> Iterator[Path]:
         yield Path(name)
         return
     lake = _lake(name, conf_dir)
+    from llmdyno.lake.hdfs import read_range
+
     with TemporaryDirectory(prefix="llmdyno-") as scratch:
         path = Path(scratch, name.rpartition("/")[2])
         with (
@@ -61,7 +63,7 @@ def local(name: str, conf_dir: str | None = None) -> Iterator[Path]:
             path.open("wb") as copy,
         ):
             for start in range(0, len(file), _BLOCK_BYTES):
-                copy.write(file.read_range(start, min(_BLOCK_BYTES, len(file) - start)))
+                copy.write(read_range(file, start, start + _BLOCK_BYTES))
         try:
             yield path
         except InputError as error:
