@@ -26,6 +26,7 @@ from tests.cluster.isolation import isolated
 from tests.cluster.topic import job, message, selected, send
 from tests.engines.conftest import llamacpp_server
 from tests.lake.samples import write
+from tests.promises.surface import PRINTED
 from tests.receivers import alertmanager, webhook
 from tests.repeating import repeating
 
@@ -150,7 +151,7 @@ def story(services, tmp_path_factory):
             for each in agents:
                 each.stop()
         stream.stop(), serve.stop()
-        assert job("ingest", "--once").returncode == 0
+        assert json.loads(job("ingest", "--once", "--json").stdout).keys() >= PRINTED["job ingest"]
         yield SimpleNamespace(
             hooks=hooks,
             paged=paged,

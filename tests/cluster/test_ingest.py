@@ -19,6 +19,7 @@ from llmdyno.warehouse.duck import Warehouse
 from tests.cluster.isolation import isolated
 from tests.cluster.topic import job, message, parquet, running, selected, send
 from tests.lake.samples import NOON_US
+from tests.promises.surface import PRINTED
 
 OURS = schema("requests")
 OLDER = OURS | {"fields": OURS["fields"][:15]}
@@ -137,6 +138,7 @@ def test_fresh_parquet_holds_what_an_embedded_store_would(first, tmp_path):
 def test_each_bad_message_is_a_dead_letter_with_its_bytes_and_reason(first):
     letters = {letter["offset"]: letter for letter in first.letters}
     assert sorted(letters) == first.offsets
+    assert all(letter.keys() >= PRINTED["job dead"] for letter in first.letters)
     for offset, (value, reason) in zip(first.offsets, DEAD, strict=True):
         assert reason in letters[offset]["reason"]
         assert letters[offset]["value"] == (None if value is None else value.hex())

@@ -12,6 +12,7 @@ from llmdyno.records.schema import schema
 from llmdyno.warehouse.duck import Warehouse
 from tests.cluster.isolation import isolated
 from tests.cluster.topic import job, message, parquet, selected, send
+from tests.promises.surface import PRINTED
 
 TABLES = ("requests", "events", "gpu_samples", "point_versions", "host_samples")
 
@@ -104,6 +105,10 @@ def test_minutes_are_exact_in_spite_of_duplicates_disorder_and_a_restart(story):
 
 def test_a_record_beyond_the_horizon_is_counted_and_left_to_the_batch_job(story):
     assert [result["left_to_the_batch_job"] for result in story.results] == [1, 0]
+
+
+def test_the_totals_have_the_promised_keys(story):
+    assert all(result.keys() >= PRINTED["job stream"] for result in story.results)
 
 
 def test_old_state_is_deleted_and_small_files_are_merged(story):

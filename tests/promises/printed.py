@@ -35,6 +35,7 @@ STORED = [
     "schedule plan.yaml --dry-run",
     "schedule plan.yaml --history",
     "import {root}/tests/fixtures/peers/aiperf-0.13.0",
+    "job ingest",
     "job batch",
     "job train",
     f"predict {ASK} --hardware H100 --concurrency 3",

@@ -39,8 +39,16 @@ DOCUMENTED = [
     "llmdyno.tasks.predict.load",
     "llmdyno.tasks.simulate.simulated_server",
 ]
-# These need a cluster or a corpus, so `printed` does not run them. Each prints these types as they are.
-PRINTED = {"cluster status": [DaemonStatus], "dataset prepare": [Report, Bucket]}
+# These need a cluster or a corpus, so `printed` does not run them. The cluster's tests hold the jobs to these keys.
+PRINTED = {
+    "cluster up": {each.name for each in fields(DaemonStatus)},
+    "cluster status": {each.name for each in fields(DaemonStatus)},
+    "cluster down": {"stopped"},
+    "dataset prepare": {each.name for each in fields(Report) + fields(Bucket)},
+    "job dead": {"topic", "partition", "offset", "ts_us", "reason", "value"},
+    "job ingest": {"records", "dead_letters", "lost_messages"},
+    "job stream": {"records", "left_to_the_batch_job", "lost_messages", "alerts_fired", "alerts_resolved"},
+}
 _NEEDS = " needs only:"
 
 
@@ -48,8 +56,7 @@ def cli():
     package = distribution("llmdyno")
     yield from (f"program {each.name}" for each in package.entry_points.select(group="console_scripts"))
     yield from (f"extra {name}" for name in package.metadata.get_all("Provides-Extra") if name != "dev")
-    for command, types in PRINTED.items():
-        yield from (f"llmdyno {command} prints {each.name}" for kind in types for each in fields(kind))
+    yield from (f"llmdyno {command} prints {key}" for command, keys in PRINTED.items() for key in keys)
     for context in commands():
         path, params = context.command_path, context.command.params
         yield _needs(path, (each.opts[0] for each in params if each.required))
