@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
+from msgspec import inspect as shapes
 
 import llmdyno
 from llmdyno import settings
@@ -23,6 +24,7 @@ from llmdyno.records.schema import TABLES, schema
 from llmdyno.tasks.local_cluster import DaemonStatus
 from llmdyno.tasks.prepare.preparing import Bucket, Report
 from llmdyno.tasks.sweep.schema import json_schema
+from llmdyno.tasks.watch.saved import State
 from llmdyno.warehouse.duck import Warehouse
 from llmdyno.warehouse.views import VIEWS
 
@@ -154,6 +156,33 @@ def tables():
         yield from (f"avro {table}.{each['name']} {json.dumps(each['type'])}" for each in every)
 
 
+def state():
+    """The alerts' saved state. A field that went would be passed over on loading, and what it had learned lost."""
+    return _saved(shapes.type_info(State), "state")
+
+
+def _saved(kind, path):
+    match kind:
+        case shapes.StructType() | shapes.DataclassType():
+            path += f"<{tag}>" if (tag := getattr(kind, "tag", None)) else ""
+            yield _needs(path, (each.encode_name for each in kind.fields if each.required))
+            at = "@{}" if getattr(kind, "array_like", False) else ""
+            parts = [(f".{each.encode_name}{at.format(n)}", each.type) for n, each in enumerate(kind.fields)]
+        case shapes.UnionType():
+            parts = [("", each) for each in kind.types]
+        case shapes.DictType():
+            parts = [(".key", kind.key_type), (".*", kind.value_type)]
+        case shapes.TupleType():
+            parts = [(f"[{n}]", each) for n, each in enumerate(kind.item_types)]
+        case shapes.CollectionType():
+            parts = [("[]", kind.item_type)]
+        case _:
+            parts = []
+            yield f"{path}: {type(kind).__name__}"
+    for step, part in parts:
+        yield from _saved(part, path + step)
+
+
 def _needs(subject, names):
     return f"{subject}{_NEEDS} {' '.join(sorted(names))}".rstrip()
 
@@ -169,4 +198,4 @@ def broken(promised, offered):
     return [line for line in promised if line not in offered and not (_NEEDS in line and needs_less(line))]
 
 
-PARTS = {part.__name__: part for part in (cli, python, routes, files, tables)}
+PARTS = {part.__name__: part for part in (cli, python, routes, files, tables, state)}
