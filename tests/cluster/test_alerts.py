@@ -151,7 +151,8 @@ def story(services, tmp_path_factory):
             for each in agents:
                 each.stop()
         stream.stop(), serve.stop()
-        assert json.loads(job("ingest", "--once", "--json").stdout).keys() >= PRINTED["job ingest"]
+        assert (landed := job("ingest", "--once", "--json")).returncode == 0, landed.stderr
+        assert json.loads(landed.stdout).keys() >= PRINTED["job ingest"]
         yield SimpleNamespace(
             hooks=hooks,
             paged=paged,

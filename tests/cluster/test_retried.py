@@ -22,3 +22,17 @@ def test_a_read_that_the_client_gave_up_is_tried_twice_more_and_no_other():
         retried(reading(GAVE_UP, GAVE_UP, GAVE_UP, b"x"))
     with pytest.raises(FileNotFoundError):
         retried(reading(FileNotFoundError(), b"x"))
+
+
+def test_a_copy_from_hdfs_outlasts_a_read_that_the_client_gave_up(cluster, monkeypatch):
+    from hdfs_native import FileReader
+
+    from llmdyno.lake import places
+    from llmdyno.lake.hdfs import Lake
+
+    (lake := Lake(cluster)).write("prompts.txt", b"0123456789")
+    real, hiccup = FileReader.read_range, reading(None, GAVE_UP, None, None)
+    monkeypatch.setattr(FileReader, "read_range", lambda *asked: hiccup() or real(*asked))
+    monkeypatch.setattr(places, "_BLOCK_BYTES", 4)
+    with places.local(lake.url("prompts.txt")) as copy:
+        assert copy.read_bytes() == b"0123456789"
