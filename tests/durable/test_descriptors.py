@@ -37,7 +37,8 @@ def only(spare):
     gc.collect()  # Else a collection could free what an earlier test left open.
     with ExitStack() as stack:
         stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, LIMITS)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 32, LIMITS[1]))
+        # With only the standard streams allowed, one that another test's thread closes meanwhile is of no use.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 32 if spare else 3, LIMITS[1]))
         taken = []
         with suppress(OSError):
             while True:
