@@ -12,10 +12,13 @@ from llmdyno.errors import UnavailableError
 _VERSIONS = ("17", "18", "19", "20", "21")
 MEND = "Install Java 17 (Debian, Ubuntu: apt install openjdk-17-jre-headless), or point JAVA_HOME to it."
 
+# The first compiler alone. With that Java keeps only 48 MB for compiled code, which Hive and Spark can fill.
+QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=192m")
+
 _OPENED = "lang lang.reflect io net nio math text util util.concurrent util.concurrent.atomic util.regex"
 OPTIONS = (
     # A quick start, few threads and little memory matter more here than top speed.
-    *("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-Xms32m"),
+    *("-XX:+UseSerialGC", *QUICK_START, "-XX:-UsePerfData", "-Xms32m"),
     *("-XX:+ExitOnOutOfMemoryError", "-Djava.net.preferIPv4Stack=true", "-Djava.awt.headless=true"),
     *(f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in _OPENED.split()),
     "--add-opens=java.sql/java.sql=ALL-UNNAMED",

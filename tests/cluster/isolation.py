@@ -2,8 +2,14 @@
 
 import secrets
 
-# No job here runs for long enough to repay Java's second compiler.
-_QUICK = " ".join(f"spark.{jvm}.extraJavaOptions=-XX:TieredStopAtLevel=1" for jvm in ("driver", "executor", "yarn.am"))
+from llmdyno.cluster.java import QUICK_START
+
+# No job here runs for long enough to repay Java's second compiler. A value can hold no space, so each flag has a key.
+_QUICK = " ".join(
+    f"spark.{jvm}.{key}JavaOptions={flag}"
+    for jvm in ("driver", "executor", "yarn.am")
+    for key, flag in zip(("extra", "default"), QUICK_START, strict=True)
+)
 
 
 def isolated(services):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -42,6 +43,14 @@ def test_neither_the_daemons_memory_nor_their_heap_limits_reach_8_gb(daemons):
     heaps_mb = [int(word[4:-1]) for each in daemons.values() for word in each.cmdline() if word.startswith("-Xmx")]
     assert len(heaps_mb) == len(daemons)
     assert max(resident_mb, sum(heaps_mb)) < 8e9 / 2**20
+
+
+def test_no_daemon_is_left_with_the_first_compilers_small_code_cache(daemons):
+    for name, process in daemons.items():
+        java, *words = process.cmdline()
+        given = [word for word in words if word.startswith("-XX:")]
+        flags = subprocess.run([java, *given, "-XX:+PrintFlagsFinal", "-version"], capture_output=True, text=True)
+        assert int(re.search(r"ReservedCodeCacheSize += (\d+)", flags.stdout)[1]) >= 128 << 20, name
 
 
 def test_a_broker_can_ask_for_a_password_over_tls(secure_broker, monkeypatch):

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from llmdyno.cluster.java import QUICK_START
 from llmdyno.lake import duck
 from llmdyno.lake.catalog import Catalog
 from llmdyno.lake.loader import load
@@ -21,7 +22,7 @@ def spark(tmp_path_factory):
 
     options = {
         "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+        "spark.driver.extraJavaOptions": " ".join(QUICK_START),
         "spark.driver.host": "127.0.0.1",
         "spark.sql.constraintPropagation.enabled": "false",
         "spark.sql.shuffle.partitions": "2",

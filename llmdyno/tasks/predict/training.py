@@ -12,6 +12,7 @@ from llmdyno import extras, settings
 from llmdyno.analysis.prediction import training
 from llmdyno.analysis.prediction.forest import Grow, grow_with_sklearn
 from llmdyno.analysis.prediction.hardware import Gpu
+from llmdyno.cluster.java import QUICK_START
 from llmdyno.errors import StoreError
 from llmdyno.tasks import jobs
 from llmdyno.tasks.jobs import Say
@@ -22,7 +23,7 @@ from llmdyno.tasks.query import Home
 from llmdyno.warehouse.duck import Warehouse
 
 # The job is too short to repay the optimising compiler.
-_CONF = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1"}
+_CONF = {"spark.driver.extraJavaOptions": " ".join(QUICK_START)}
 
 
 @dataclass(frozen=True)
