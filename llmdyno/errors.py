@@ -37,8 +37,9 @@ def out_of_descriptors(error: BaseException | None) -> bool:
         # DuckDB and `import` tell it only in words. Our own errors may quote a server's.
         if not isinstance(error, LlmdynoError) and "Too many open files" in str(error):
             return True
-        # The resolver does not tell it at all: it finds no such name.
-        if type(error).__name__ == "gaierror" and not _has_spare_descriptor():
+        # The resolver does not tell it at all: it finds no such name, or with mDNS it is busy.
+        unresolved = type(error).__name__ == "gaierror" or getattr(error, "errno", None) == errno.EBUSY
+        if unresolved and not _has_spare_descriptor():
             return True
         seen.append(error)
         error = error.__cause__ or error.__context__

@@ -1,5 +1,6 @@
 """A shortage of file descriptors is ours, and never told as a server's failure or as damage."""
 
+import errno
 import gc
 import os
 import resource
@@ -54,10 +55,18 @@ def only(spare):
 def test_an_engine_that_we_cannot_connect_to_is_neither_down_nor_unreachable(host):
     with scripted() as server, (target := Target(url := server.url.replace("127.0.0.1", host))).client(5) as http:
         collector = EngineCollector(Replica(target.endpoint), http, target.url, print)
+        socket.getaddrinfo(host, None)  # A resolver that has been loaded fails in other ways.
         with only(0):
             for use in (lambda: collector.collect(1), lambda: discover(http, target, Options(url), lambda _: None)):
                 with pytest.raises(UnavailableError, match="ulimit -n"):
                     use()
+
+
+@pytest.mark.parametrize("error", [socket.gaierror(socket.EAI_NONAME, "unknown"), OSError(errno.EBUSY, "busy")])
+def test_a_resolvers_failure_is_a_shortage_only_when_none_is_spare(error):
+    with only(0):
+        assert out_of_descriptors(error)
+    assert not out_of_descriptors(error)
 
 
 def test_a_query_of_many_files_is_whole_or_says_so_however_few_there_are(home):
