@@ -70,8 +70,8 @@ class _Gpu:
 class Usage:
     """Give it the samples taken after `began_us`, the last of them at the point's end. Its memory does not grow."""
 
-    def __init__(self, began_us: int) -> None:
-        self._began_us = began_us
+    def __init__(self, began_us: int, from_exporter: bool = False) -> None:
+        self._began_us, self._from_exporter = began_us, from_exporter
         # The sample at the end completes the growths, but shows an engine that is idle again.
         self.ended_us: int | None = None
         self._engines: defaultdict[str | None, _Engine] = defaultdict(_Engine)
@@ -81,10 +81,15 @@ class Usage:
         if (since_ms := (row["ts_us"] - self._began_us) / 1e3) <= 0:
             return
         under_load = self.ended_us is None or row["ts_us"] < self.ended_us
-        inside = (row.get("interval_ms") or 0) <= since_ms + _SLACK_MS
+        interval_ms = row.get("interval_ms") or 0
+        inside = interval_ms <= since_ms + _SLACK_MS
         if table == "engine_samples":
             _add_engine(self._engines[row.get("model_id")], row, under_load, inside)
         elif table == "gpu_samples" and row.get("mig_instance") is None:
+            if self._from_exporter:
+                # Its page may be a reading old, and moves by whole refreshes, which only whole seconds match.
+                under_load = under_load and since_ms >= _READING_MS
+                inside = since_ms - interval_ms >= _READING_MS and interval_ms % _READING_MS == 0
             _add_gpu(self._gpus[row.get("node"), row.get("gpu")], row, under_load, inside)
 
     def figures(self, model_id: str | None, gpus: Collection[int] | None) -> dict[str, Any]:

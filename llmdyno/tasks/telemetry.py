@@ -41,6 +41,7 @@ class Telemetry:
         self._engines: list[EngineCollector] = []
         self._gpus: list[GpuCollector] = []
         self._gpu_names: dict[tuple[str | None, int | None], str | None] = {}
+        self._from_exporter = False
         self._usage: Usage | None = None
         self._clock_ahead_s = 0.0
         self.warnings: list[str] = []
@@ -67,6 +68,7 @@ class Telemetry:
         if engine.name and not options.metrics_urls:
             http = stack.enter_context(target.client(SCRAPE_TIMEOUT_S))
             self._watch(EngineCollector(replica, http, target.url, say, engine=engine))
+        self._from_exporter = bool(options.dcgm_urls)
         for url in options.dcgm_urls:
             self._add_gpus(*pages.dcgm(url, [replica]))
         if replica.port:
@@ -116,7 +118,7 @@ class Telemetry:
         run["hardware"] = run.get("hardware") or gpu_rows.hardware(names)
 
     def begin(self) -> None:
-        self._usage, self._clock_ahead_s = Usage(ts_us := now_us()), _clock_ahead_s()
+        self._usage, self._clock_ahead_s = Usage(ts_us := now_us(), self._from_exporter), _clock_ahead_s()
         self._sampler.sample(ts_us, _PATIENCE_S)
 
     def end(self) -> dict[str, Any]:

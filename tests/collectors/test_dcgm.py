@@ -1,11 +1,14 @@
+import math
 from contextlib import ExitStack
 from pathlib import Path
+from random import Random
 
 import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from llmdyno.analysis.usage import Usage
 from llmdyno.collectors import dcgm
 from llmdyno.collectors.collector import Replica
 from llmdyno.collectors.dcgm import DcgmCollector
@@ -328,3 +331,20 @@ def test_a_real_page(exporter):
     assert pick(row, "temperature_c", "sm_clock_mhz", "memory_clock_mhz", "xid_errors") == (25, 300, 405, 0)
     _, rows = exporter.play(page)
     assert [pick(row, "node", "power_w") for row in rows] == [("000000000001", 8.969), ("000000000002", None)]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_points_power_is_true_wherever_its_ends_fall_between_an_exporters_refreshes(exporter, seed):
+    rng = Random(seed)
+    phase, began = rng.random(), 2 + rng.random()
+    ended = began + rng.uniform(2, 10)
+    watch, usage = exporter.watch(), Usage(START_US + round(began * 1e6), from_exporter=True)
+    usage.ended_us = START_US + round(ended * 1e6)
+    for second in sorted([*range(math.ceil(ended)), began, ended]):
+        refreshed = math.floor(second - phase) + phase
+        joules = 1000 + 60 * refreshed + 240 * max(0, refreshed - began)
+        exporter.page = gpu(POWER_USAGE=300 if refreshed > began else 60, **{ENERGY: round(joules * 1000)})
+        for row in watch.at(second):
+            usage.add("gpu_samples", row)
+    power_w = usage.figures(None, None)["gpu_power_w"]
+    assert power_w == pytest.approx(300, rel=1e-4) or (power_w is None and ended - began < 4)

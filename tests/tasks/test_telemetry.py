@@ -20,18 +20,20 @@ VLLM = {"/v1/models": {"data": [{"id": "scripted", "owned_by": "vllm"}]}}
 def test_a_point_has_its_engines_and_gpus_figures_in_the_result_in_show_and_in_sql():
     with simulated_server(gpus=2) as url:
         flags = {"input_tokens": 640, "output_tokens": 128, "prefix_hit_rate": 0.5, "tokenizer": "none", "gpus": 2}
-        result = llmdyno.run(url, concurrency=4, duration_s=2, dcgm_urls=[f"{url}/dcgm/metrics"], **flags)
+        result = llmdyno.run(url, concurrency=4, duration_s=6, dcgm_urls=[f"{url}/dcgm/metrics"], **flags)
     [point] = result.points
     [run] = llmdyno.sql("SELECT ts_us, hardware, gpu_driver, engine_config FROM runs")
+    # An exporter's first interval has no energy, and may last a second.
     [gpus] = llmdyno.sql(
-        "SELECT sum(energy_j) AS joules, max(memory_used_mb) AS peak FROM gpu_samples "
+        "SELECT sum(energy_j) / sum(interval_ms / 1e3) FILTER (energy_j IS NOT NULL) AS watts, "
+        "max(memory_used_mb) AS peak FROM gpu_samples "
         "WHERE ts_us > (SELECT min(ts_us) FROM requests)"
     )
     assert 2 <= point.batch_size <= 4
     assert 0 < point.kv_cache_usage_peak <= 4 * 784 / 131_072
     assert 0.2 < point.prefix_cache_hit_ratio <= 0.5
     assert point.gpu_memory_peak_mb == pytest.approx(2 * gpus["peak"], rel=0.01)
-    assert point.tokens_per_joule == pytest.approx(point.output_tokens / gpus["joules"], rel=0.25)
+    assert point.tokens_per_joule == pytest.approx(point.output_tokens_per_s / (2 * gpus["watts"]), rel=0.15)
     assert run["hardware"].startswith("2 x ")
     assert run["engine_config"]["block_size"] == "16"
     assert llmdyno.show(result.run_id).points == [point]
