@@ -171,7 +171,9 @@ def test_like_repeats_levels_lengths_and_arrivals_with_fresh_text(simulator, loa
     )
     second = llmdyno.run(simulator, like="a", keep_text=True)
     shape = "(concurrency, rate, prompt_type, input_tokens, output_tokens)"
-    assert column(shape, second) == column(shape, first)
+    # Users race each other to the socket, so send times do not tell in which order requests were handed out.
+    as_due, as_numbered = "ts_us - wait_ms * 1e3, id", "point_id, split_part(id, '-', -1)::BIGINT"
+    assert column(shape, second, f"ORDER BY {as_numbered}") == column(shape, first, f"ORDER BY {as_due}")
     assert set(column("prompt", second)).isdisjoint(column("prompt", first))
     assert "concurrency" in load or due_ms(second)[:8] == pytest.approx(due_ms(first)[:8], abs=0.01)
 
