@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import socket
 import tomllib
 from collections.abc import Mapping
@@ -154,7 +155,11 @@ def _typed(key: str, value: Any) -> Any:
 
 
 def _spark_conf(value: Any) -> dict[str, str]:
-    pairs = [str(pair).partition("=") for pair in (value if isinstance(value, list) else str(value).split())]
+    try:
+        words = value if isinstance(value, list) else shlex.split(str(value))
+    except ValueError as error:
+        raise InputError(f"The setting spark_conf cannot be split as a shell would: {str(error).lower()}.") from None
+    pairs = [str(pair).partition("=") for pair in words]
     if not isinstance(value, list | str) or not all(equals for _, equals, _ in pairs):
         raise InputError('The setting spark_conf must be a list such as ["spark.yarn.queue=etl"].')
     return {name: text for name, _, text in pairs}

@@ -20,6 +20,12 @@ def test_a_variable_outranks_the_file_and_only_the_default_store_is_the_clusters
     assert (settings.cluster(home / "other"), "s3cret" in repr(found)) == (None, False)
 
 
+def test_a_spark_setting_in_the_variable_holds_spaces_within_quotes(configure, monkeypatch):
+    configure("kafka_brokers = 'a:1'")
+    monkeypatch.setenv("LLMDYNO_SPARK_CONF", " x='-Da=b -Dc'  y=1")
+    assert settings.cluster().spark_conf == {"x": "-Da=b -Dc", "y": "1"}
+
+
 def test_a_retention_alone_selects_no_cluster(configure):
     configure("retention_days = 30")
     assert (settings.cluster(), settings.retention_days()) == (None, 30)
@@ -34,6 +40,7 @@ def test_a_retention_alone_selects_no_cluster(configure):
         ("retention_days = 0", "whole number"),
         ("kafka_brokers = 9092", "in quotes"),
         ("[spark_conf]\na = 'b=c'", "must be a list"),
+        ('spark_conf = "a=\'b"', "no closing quotation"),
         ("kafka_brokers = 'a:1'\nhive_database = 'x; DROP'", "small letters"),
     ],
 )

@@ -40,7 +40,10 @@ _KEYS = {
     "spark_executor_cores": "The cores of each.",
     "spark_executor_memory": "The heap of each.",
     "spark_driver_memory": "The driver's heap.",
-    "spark_conf": 'More of Spark\'s settings, as `["spark.yarn.queue=etl"]`; in the variable, with spaces between.',
+    "spark_conf": (
+        'More of Spark\'s settings, as `["spark.yarn.queue=etl"]`. In the variable they have spaces between, '
+        "and quotes around a value that holds one."
+    ),
 }
 VARIABLES = {
     "LLMDYNO_HOME": "[The store's](store.md) folder. Else the user data folder: `~/.local/share/llmdyno` on Linux.",

@@ -4,11 +4,9 @@ import secrets
 
 from llmdyno.cluster.java import QUICK_START
 
-# No job here runs for long enough to repay Java's second compiler. A value can hold no space, so each flag has a key.
+# No job here runs for long enough to repay Java's second compiler.
 _QUICK = " ".join(
-    f"spark.{jvm}.{key}JavaOptions={flag}"
-    for jvm in ("driver", "executor", "yarn.am")
-    for key, flag in zip(("extra", "default"), QUICK_START, strict=True)
+    f"spark.{jvm}.extraJavaOptions='{' '.join(QUICK_START)}'" for jvm in ("driver", "executor", "yarn.am")
 )
 
 

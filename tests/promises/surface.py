@@ -43,8 +43,7 @@ DOCUMENTED = [
 ]
 # These need a cluster or a corpus, so `printed` does not run them. The cluster's tests hold the jobs to these keys.
 PRINTED = {
-    "cluster up": {each.name for each in fields(DaemonStatus)},
-    "cluster status": {each.name for each in fields(DaemonStatus)},
+    **{f"cluster {verb}": {each.name for each in fields(DaemonStatus)} for verb in ("up", "status")},
     "cluster down": {"stopped"},
     "dataset prepare": {each.name for each in fields(Report) + fields(Bucket)},
     "job dead": {"topic", "partition", "offset", "ts_us", "reason", "value"},
