@@ -88,9 +88,10 @@ class Usage:
         elif table == "gpu_samples" and row.get("mig_instance") is None:
             if self._from_exporter:
                 # Its page may be a reading old, and moves by whole refreshes, which only whole seconds match.
-                under_load = under_load and since_ms >= _READING_MS
                 inside = since_ms - interval_ms >= _READING_MS and interval_ms % _READING_MS == 0
-            _add_gpu(self._gpus[row.get("node"), row.get("gpu")], row, under_load, inside)
+            # Newer GPUs give their power as the mean of the last second.
+            powered = under_load and since_ms >= _READING_MS
+            _add_gpu(self._gpus[row.get("node"), row.get("gpu")], row, powered, inside)
 
     def figures(self, model_id: str | None, gpus: Collection[int] | None) -> dict[str, Any]:
         """The point's columns. `gpus` are the engine's, or None for all that were sampled."""
@@ -119,9 +120,9 @@ def _add_engine(engine: _Engine, row: Row, under_load: bool, inside: bool) -> No
         engine.preemptions.add(row.get("preemptions"))
 
 
-def _add_gpu(gpu: _Gpu, row: Row, under_load: bool, inside: bool) -> None:
+def _add_gpu(gpu: _Gpu, row: Row, powered: bool, inside: bool) -> None:
     gpu.memory_peak_mb = _higher(gpu.memory_peak_mb, row.get("memory_used_mb"))
-    if under_load:
+    if powered:
         gpu.power.add(row.get("power_w"))
     if inside:
         gpu.energy.add(row.get("energy_j"), row.get("interval_ms"))

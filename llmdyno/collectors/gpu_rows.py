@@ -61,7 +61,7 @@ class Growths:
         self._errors: dict[tuple[str, Hashable], int] = {}
 
     def interval(self, ts_us: int, energy_mj: float | None) -> dict[str, float | None]:
-        """Starts a row. Its energy covers exactly its interval, or is null."""
+        """Starts a row. Its energy is what the counter gained in its interval, or null."""
         before_us, before_mj = self._ts_us, self._energy_mj
         self._ts_us, self._energy_mj = ts_us, energy_mj
         if before_us is None or ts_us <= before_us:

@@ -64,6 +64,11 @@ def test_without_an_energy_counter_the_readings_serve_and_one_silent_gpu_voids_t
     assert figures("gpu_samples", [*rows, {"at": 1, "gpu": 1}])["gpu_power_w"] is None
 
 
+def test_a_power_reading_of_the_first_second_is_partly_of_the_idle_time_before_and_left_out():
+    rows = [{"at": at, "power_w": watts} for at, watts in ((0.25, 120), (1.25, 300), (2.25, 300), (3, 300))]
+    assert figures("gpu_samples", rows)["gpu_power_w"] == 300
+
+
 def test_a_gpu_of_the_engine_that_gave_no_sample_voids_the_sums():
     rows = [{"at": at, "gpu": 0, "energy_j": 300, "memory_used_mb": 100} for at in (1, 2)]
     for gpus, expected in (({0}, (300, 100)), ({0, 1}, (None, None))):
