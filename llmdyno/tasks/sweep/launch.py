@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from subprocess import Popen
+from subprocess import Popen, TimeoutExpired
 
 import httpx
 
@@ -27,6 +27,7 @@ from llmdyno.tasks.sweep.transcript import Transcript
 _STOP_S = 30
 _PAGE_S = 5
 _KNOCK_S = 0.5
+_DYING_S = 5
 
 
 class Engine:
@@ -88,8 +89,12 @@ class Engine:
         transcript.forget()
 
     def stop(self) -> None:
-        self._exit_status = self._process.returncode if self._process and self._ended() else None
-        self._life.close()
+        with self._life:
+            # An engine that dies closes its port first. SIGTERM would then hide its own status.
+            if self._process and self.load_s is not None and self._listening() is False:
+                with suppress(TimeoutExpired):
+                    self._process.wait(_DYING_S)
+            self._exit_status = self._process.returncode if self._process and self._ended() else None
 
     def alive(self) -> bool:
         if self._process and self._process.poll() is None:

@@ -22,13 +22,15 @@ if fault == "no-room":
 def script(call):
     if fault == "none" or call.limit != 7 or next(seen) <= 3 or Path("mended").exists():
         return call.tokens()
-    if fault != "always":
+    if fault not in ("always", "slowly"):
         Path("mended").touch()
     if fault == "oom":
         return call.answer({"error": {"message": "CUDA out of memory"}}, 500)
     if fault == "hang":
         return call.stall()
     print("segmentation fault")
+    if fault == "slowly":  # Its sockets close at once.
+        os.execvp("sh", ["sh", "-c", "sleep 1; exit 11"])
     return os._exit(11)
 
 

@@ -56,9 +56,10 @@ def test_failed_engine_is_restarted_and_its_cell_goes_on(write, tmp_path, fault,
     until(lambda: all_ended(tmp_path))
 
 
-def test_engine_that_keeps_dying_costs_only_that_cell(write):
+@pytest.mark.parametrize("fault", ["always", "slowly"])
+def test_engine_that_keeps_dying_costs_only_that_cell(write, fault):
     load = {"concurrency": 1, "requests": 5}
-    result = sweep(write(targets=[engine("always")], workloads=[HARD, EASY], load=load, retries=1))
+    result = sweep(write(targets=[engine(fault)], workloads=[HARD, EASY], load=load, retries=1))
     assert ([cell.status for cell in result.cells], result.passed) == (["failed", "finished"], False)
     assert "exit status was 11. It said: segmentation fault" in result.cells[0].summary
     assert [event["kind"] for event in events()].count("down") == 2
