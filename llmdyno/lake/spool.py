@@ -48,7 +48,7 @@ class Spool:
         *,
         heartbeats: bool = False,
         keep: bool = True,
-        sync_every_s: float = 0.9,
+        sync_every_s: float = 0.6,  # With the time that writing takes, a kill loses under a second.
         failed: Callable[[StoreError], None] | None = None,
     ) -> None:
         self.writer = secrets.token_hex(8)

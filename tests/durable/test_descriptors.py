@@ -100,7 +100,18 @@ def test_a_command_says_so_in_a_sentence():
     assert (ended.returncode, ended.stderr) == (2, f"Error: {NO_DESCRIPTORS}\n")
 
 
-def test_a_proxy_with_too_few_blames_no_engine_and_recovers():
+# The spool and its tending open files at moments of their own, and would take or miss the one spare descriptor.
+WRITES_ONLY_AT_THE_END = """
+from llmdyno.lake.spool import Spool
+from llmdyno.tasks.agent import node
+
+Spool.__init__.__kwdefaults__["sync_every_s"] = node._TEND_EVERY_S = 3600
+"""
+
+
+def test_a_proxy_with_too_few_blames_no_engine_and_recovers(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(WRITES_ONLY_AT_THE_END)
+    env = {"PYTHONPATH": str(tmp_path)}
     body = b'{"model": "scripted", "max_tokens": 4, "stream": true, "messages": [{"content": "a"}]}'
     ask = b"POST /v1/chat/completions HTTP/1.1\r\nHost: h\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
 
@@ -108,7 +119,7 @@ def test_a_proxy_with_too_few_blames_no_engine_and_recovers():
         client.sendall(ask)
         return int(client.recv(12)[9:])
 
-    with scripted() as server, agent("--target", server.url, "--proxy", 0, interval="3600") as running:
+    with scripted() as server, agent("--target", server.url, "--proxy", 0, env=env, interval="3600") as running:
         process, proxy = psutil.Process(running.process.pid), urlsplit(running.url("the proxy"))
         open_now = {int(path.name) for path in Path(f"/proc/{process.pid}/fd").iterdir()}
         process.rlimit(resource.RLIMIT_NOFILE, (min(set(range(99)) - open_now) + 1, LIMITS[1]))
