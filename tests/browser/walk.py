@@ -5,6 +5,7 @@ The queries only select, which both engines read alike and Hive answers soonest.
 
 import re
 from collections import defaultdict
+from decimal import ROUND_HALF_UP, Decimal
 from statistics import mean, stdev
 
 import pytest
@@ -61,12 +62,17 @@ def _id(page):
     return re.search(r"#/\w+/([^?]+)", page.url)[1]
 
 
+def percent(part, whole):
+    """To one decimal, as a page rounds. Python's `round` takes 81.25 down."""
+    return float((Decimal(100 * part) / whole).quantize(Decimal("0.1"), ROUND_HALF_UP))
+
+
 def _overview(page, requests):
     ok = [each for each in requests if each["status"] == "ok"]
     met = sum(each["ttft_ms"] + (each["wait_ms"] or 0) < 500 for each in ok)
     assert 0 < met < len(ok) < len(requests)
     rate = page.get_by_role("group", name="Met the SLO").inner_text()
-    assert numbers(rate) == [round(100 * met / len(requests), 1), met, len(requests)]
+    assert numbers(rate) == [percent(met, len(requests)), met, len(requests)]
     assert numbers(page.get_by_role("group", name="Failed").inner_text())[0] == len(requests) - len(ok)
 
     rates = defaultdict(list)

@@ -70,12 +70,14 @@ def test_missed_slo_exits_1_and_prints_a_sentence_a_narrow_table_and_warnings():
     def script(call):
         call.answer({"error": "\x1b[2Jboom"}, 500) if call.number == 9 else call.tokens(0.02, count=2)
 
+    # Far enough apart that one pause of the machine cannot make several late, which would void the point.
+    load = ["--rate", "5,8", "--arrival", "constant", "--requests", "8"]
     with scripted(script) as server:
-        ran = cli("run", server.url, *SMALL, "--rate", "50,80", "--requests", "8", "--slo", "ttft_p95<1ms")
+        ran = cli("run", server.url, *SMALL, *load, "--slo", "ttft_p95<1ms")
     assert ran.returncode == 1
-    assert ran.stdout.startswith("scripted misses the SLO (ttft_p95<1ms) even at 50 requests a second")
+    assert ran.stdout.startswith("scripted misses the SLO (ttft_p95<1ms) even at 5 requests a second")
     assert max(map(len, ran.stdout.splitlines())) <= 100
-    assert all(part in ran.stdout for part in ("wait p95", "* Too few requests", "Likewise at 80", r"\x1b[2Jboom"))
+    assert all(part in ran.stdout for part in ("wait p95", "* Too few requests", "Likewise at 8.", r"\x1b[2Jboom"))
 
 
 @pytest.mark.parametrize(

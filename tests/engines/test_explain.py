@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 import llmdyno
+from llmdyno.records.clock import now_us
 from llmdyno.tasks.programs import free_port
 from tests.agents import agent
 from tests.engines.conftest import llamacpp_server
@@ -91,6 +92,8 @@ def test_ollama_after_its_model_was_unloaded_is_a_cold_load(ollama, path):
             if number == 4:
                 http.post(f"{ollama}/api/generate", json={"model": body["model"], "keep_alive": 0})
                 until(lambda: not http.get(f"{ollama}/api/ps").json()["models"])
+                # The agent learns of a load only if it has seen the model gone.
+                until(partial(llmdyno.sql, f"FROM host_samples WHERE ts_us > {now_us() + 500_000}"))
             http.post(running.url("the proxy") + path, json=body | {"options": {"num_predict": 2}}).raise_for_status()
         until(lambda: llmdyno.sql("FROM events WHERE kind = 'model_loaded'"))
         running.stop()

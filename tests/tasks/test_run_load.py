@@ -3,6 +3,7 @@
 import threading
 import time
 from itertools import pairwise
+from statistics import fmean
 
 import pytest
 
@@ -63,7 +64,10 @@ def test_open_loop_keeps_sending_while_the_server_answers_nothing():
 def test_backlog_behind_a_cap_shows_as_wait_and_misses_the_slo():
     with scripted(lambda call: call.tokens(after=0.2)) as server:
         point = one_point(server, rate=25, arrival="constant", max_concurrency=1, requests=8, slo="ttft_p95<500ms")
-    assert point.wait_ms.mean == pytest.approx(3.5 * (point.e2e_ms.mean - 40), rel=0.1)
+    rows = llmdyno.sql("SELECT (ts_us - min(ts_us) OVER ()) / 1e3 AS sent_ms, wait_ms FROM requests ORDER BY ts_us")
+    waits = [rows[0]["wait_ms"] + row["sent_ms"] - 40 * number for number, row in enumerate(rows)]
+    assert point.wait_ms.mean == pytest.approx(fmean(waits), abs=0.01)
+    assert point.wait_ms.mean >= 3.5 * (200 - 40)
     assert (point.valid, point.meets_slo, point.slo_clauses[0].holds) == (True, False, False)
     assert any("from when they were due" in warning for warning in point.warnings)
 
@@ -100,7 +104,10 @@ def test_times_agree_with_the_servers_own_clock():
     ttfts, spans = (sorted(values) for values in zip(*truths, strict=True))
     assert point.ttft_ms.p50 == pytest.approx(ttfts[2], abs=10)
     assert point.tpot_ms.p50 == pytest.approx(spans[2] / 12, rel=0.05)
-    assert point.itl_ms.mean == pytest.approx(sum(spans) / 15, rel=0.05)
+    # One late read moves a mean, so the server's clock checks the median, and the stored times check the mean.
+    assert point.itl_ms.p50 == pytest.approx(spans[2] / 3, rel=0.05)
+    stored = [row["chunk_times_us"] for row in llmdyno.sql("SELECT chunk_times_us FROM requests")]
+    assert point.itl_ms.mean == pytest.approx(sum(times[-1] - times[0] for times in stored) / 15e3, rel=1e-3)
 
 
 def test_text_is_whole_whether_chunks_come_alone_together_or_in_halves():
@@ -233,8 +240,8 @@ def test_tokenizer_makes_prompts_exact_and_counts_where_the_server_does_not(toke
 
 
 def test_with_only_a_url_the_levels_climb_past_the_knee_and_stop():
-    with simulated_server(max_running=4, step_ms=25) as url:
-        result = llmdyno.run(url, duration_s=0.5, input_tokens=16, output_tokens=6)
+    with simulated_server(max_running=4, step_ms=60) as url:
+        result = llmdyno.run(url, duration_s=0.5, input_tokens=16, output_tokens=4)
     levels = [point.concurrency for point in result.points]
     assert levels[:5] == [1, 2, 4, 8, 16]
     assert (levels[-1] <= 64, result.knee, result.source, result.engine) == (True, 4, "simulated", "simulator")

@@ -179,8 +179,9 @@ def test_like_repeats_levels_lengths_and_arrivals_with_fresh_text(simulator, loa
 
 
 def test_capacity_of_a_server_with_three_slots_is_three_users():
-    with simulated_server(max_running=3, step_ms=10, prefill_token_us=1) as url:
-        run = llmdyno.run(url, search="concurrency", slo="ttft_p90<80ms", requests=12, input_tokens=8, output_tokens=16)
+    # Slow steps: tokens that a pause of the machine merges count as read late, and void a point.
+    with simulated_server(max_running=3, step_ms=70, prefill_token_us=1) as url:
+        run = llmdyno.run(url, search="concurrency", slo="ttft_p90<280ms", requests=12, input_tokens=8, output_tokens=7)
     assert (run.capacity, [point.concurrency for point in run.points]) == (3, [1, 2, 4, 3])
     assert "at 4 users, ttft_p90 was" in run.summary
     assert len(column("id", run, "AND warmup")) == 10
