@@ -155,11 +155,16 @@ def _typed(key: str, value: Any) -> Any:
 
 
 def _spark_conf(value: Any) -> dict[str, str]:
+    text = shlex.shlex(str(value), posix=True)
+    text.whitespace_split, text.escape, text.commenters = True, "", ""  # Patterns and keys hold backslashes.
     try:
-        words = value if isinstance(value, list) else shlex.split(str(value))
+        words = value if isinstance(value, list) else list(text)
     except ValueError as error:
-        raise InputError(f"The setting spark_conf cannot be split as a shell would: {str(error).lower()}.") from None
+        raise InputError(f"The setting spark_conf has {str(error).lower()}.") from None
     pairs = [str(pair).partition("=") for pair in words]
-    if not isinstance(value, list | str) or not all(equals for _, equals, _ in pairs):
-        raise InputError('The setting spark_conf must be a list such as ["spark.yarn.queue=etl"].')
-    return {name: text for name, _, text in pairs}
+    if not isinstance(value, list | str) or not all(equals and name[:1].isalpha() for name, equals, _ in pairs):
+        raise InputError(
+            'The setting spark_conf must be a list such as ["spark.yarn.queue=etl"]. In the variable, put spaces '
+            "between the settings, and quotes around a value that holds one."
+        )
+    return {name: given for name, _, given in pairs}

@@ -22,8 +22,8 @@ def test_a_variable_outranks_the_file_and_only_the_default_store_is_the_clusters
 
 def test_a_spark_setting_in_the_variable_holds_spaces_within_quotes(configure, monkeypatch):
     configure("kafka_brokers = 'a:1'")
-    monkeypatch.setenv("LLMDYNO_SPARK_CONF", " x='-Da=b -Dc'  y=1")
-    assert settings.cluster().spark_conf == {"x": "-Da=b -Dc", "y": "1"}
+    monkeypatch.setenv("LLMDYNO_SPARK_CONF", r""" x='-Da=b -Dc'  y=api\.key#1 z='{"a":1}' """)
+    assert settings.cluster().spark_conf == {"x": "-Da=b -Dc", "y": r"api\.key#1", "z": '{"a":1}'}
 
 
 def test_a_retention_alone_selects_no_cluster(configure):
@@ -41,6 +41,7 @@ def test_a_retention_alone_selects_no_cluster(configure):
         ("kafka_brokers = 9092", "in quotes"),
         ("[spark_conf]\na = 'b=c'", "must be a list"),
         ('spark_conf = "a=\'b"', "no closing quotation"),
+        ("spark_conf = 'x=-Da=b -Dc=d'", "quotes around a value"),
         ("kafka_brokers = 'a:1'\nhive_database = 'x; DROP'", "small letters"),
     ],
 )
