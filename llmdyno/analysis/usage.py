@@ -9,6 +9,8 @@ from llmdyno.analysis.ratios import share
 
 # Energy counters move in steps of up to a tenth of a second.
 _SHORTEST_FOR_POWER_MS = 1000
+# An exporter's counter was read up to a second before we see it, which is 3% of this.
+_SHORTEST_EXPORTED_MS = 30_000
 # An exporter that refreshes seldom, or an engine too busy to answer, shows only part of a point.
 _LEAST_COVERED = 0.5
 # A reading stands for one second.
@@ -58,11 +60,12 @@ class _Gpu:
     energy: _Sum = field(default_factory=_Sum)  # joules over milliseconds
     power: _Sum = field(default_factory=_Sum)
     memory_peak_mb: float | None = None
+    last_w: float | None = None
 
-    def power_w(self, point_ms: float) -> float | None:
+    def power_w(self, point_ms: float, shortest_counted_ms: float) -> float | None:
         if point_ms < _SHORTEST_FOR_POWER_MS:
             return None
-        if self.energy.weight >= _LEAST_COVERED * point_ms:
+        if self.energy.weight >= max(_LEAST_COVERED * point_ms, shortest_counted_ms):
             return self.energy.total / self.energy.weight * 1e3
         return self.power.mean if self.power.weight * _READING_MS >= _LEAST_COVERED * point_ms else None
 
@@ -86,12 +89,14 @@ class Usage:
         if table == "engine_samples":
             _add_engine(self._engines[row.get("model_id")], row, under_load, inside)
         elif table == "gpu_samples" and row.get("mig_instance") is None:
-            if self._from_exporter:
-                # Its page may be a reading old, and moves by whole refreshes, which only whole seconds match.
-                inside = since_ms - interval_ms >= _READING_MS and interval_ms % _READING_MS == 0
+            gpu = self._gpus[row.get("node"), row.get("gpu")]
             # Newer GPUs give their power as the mean of the last second.
             powered = under_load and since_ms >= _READING_MS
-            _add_gpu(self._gpus[row.get("node"), row.get("gpu")], row, powered, inside)
+            if self._from_exporter:
+                # A page is of unknown age, unless it changed: then it is newer than the row before.
+                changed = row.get("energy_j") is not None or gpu.last_w not in (None, row.get("power_w"))
+                powered = inside = under_load and changed and since_ms - interval_ms >= _READING_MS
+            _add_gpu(gpu, row, powered, inside)
 
     def figures(self, model_id: str | None, gpus: Collection[int] | None) -> dict[str, Any]:
         """The point's columns. `gpus` are the engine's, or None for all that were sampled."""
@@ -103,9 +108,10 @@ class Usage:
         if gpus is not None and len(own) > len(gpus):
             own = []  # Several nodes have GPUs of these numbers, and which is the engine's is not known.
         point_ms = ((self.ended_us or 0) - self._began_us) / 1e3
+        shortest_counted_ms = _SHORTEST_EXPORTED_MS if self._from_exporter else 0
         return engine.figures(point_ms) | {
             "gpu_memory_peak_mb": _total([gpu.memory_peak_mb for gpu in own]),
-            "gpu_power_w": _total([gpu.power_w(point_ms) for gpu in own]),
+            "gpu_power_w": _total([gpu.power_w(point_ms, shortest_counted_ms) for gpu in own]),
         }
 
 
@@ -122,6 +128,7 @@ def _add_engine(engine: _Engine, row: Row, under_load: bool, inside: bool) -> No
 
 def _add_gpu(gpu: _Gpu, row: Row, powered: bool, inside: bool) -> None:
     gpu.memory_peak_mb = _higher(gpu.memory_peak_mb, row.get("memory_used_mb"))
+    gpu.last_w = row.get("power_w")
     if powered:
         gpu.power.add(row.get("power_w"))
     if inside:

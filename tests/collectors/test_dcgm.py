@@ -333,18 +333,46 @@ def test_a_real_page(exporter):
     assert [pick(row, "node", "power_w") for row in rows] == [("000000000001", 8.969), ("000000000002", None)]
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_points_power_is_true_wherever_its_ends_fall_between_an_exporters_refreshes(exporter, seed):
-    rng = Random(seed)
-    phase, began = rng.random(), 2 + rng.random()
-    ended = began + rng.uniform(2, 10)
+def exported_power(exporter, *, began, seconds, phase, every=1, counter=True, late=lambda _: 0):
+    """A point's power, for a GPU that goes from 60 W to about 300 and reports the mean of its last second."""
+
+    def joules(at):
+        loaded = max(0, at - began)
+        return 10_000 + 60 * at + 240 * loaded + 0.1 * math.sin(loaded)
+
+    ended = began + seconds
     watch, usage = exporter.watch(), Usage(START_US + round(began * 1e6), from_exporter=True)
     usage.ended_us = START_US + round(ended * 1e6)
     for second in sorted([*range(math.ceil(ended)), began, ended]):
-        refreshed = math.floor(second - phase) + phase
-        joules = 1000 + 60 * refreshed + 240 * max(0, refreshed - began)
-        exporter.page = gpu(POWER_USAGE=300 if refreshed > began else 60, **{ENERGY: round(joules * 1000)})
+        refreshed = math.floor((second + late(second) - phase) / every) * every + phase
+        energy = {ENERGY: round(joules(refreshed) * 1000)} if counter else {}
+        exporter.page = gpu(POWER_USAGE=joules(refreshed) - joules(refreshed - 1), **energy)
         for row in watch.at(second):
             usage.add("gpu_samples", row)
-    power_w = usage.figures(None, None)["gpu_power_w"]
-    assert power_w == pytest.approx(300, rel=1e-4) or (power_w is None and ended - began < 4)
+    return usage.figures(None, None)["gpu_power_w"]
+
+
+@pytest.mark.parametrize("counter", [True, False])
+@pytest.mark.parametrize("every", [0.1, 1, 2.5, 30])
+def test_a_points_power_is_true_or_null_wherever_its_ends_fall_between_an_exporters_refreshes(exporter, every, counter):
+    rng = Random(1)
+    for seconds in (1.9, 3.05, 4.05, 5, 6.05, 10.5):
+        began, phase = 2 + rng.random(), every * rng.random()
+        power_w = exported_power(exporter, began=began, seconds=seconds, phase=phase, every=every, counter=counter)
+        assert power_w == pytest.approx(300, rel=1e-3) or (power_w is None and (seconds < 5 or every > 1))
+
+
+@pytest.mark.parametrize(("seconds", "error"), [(10.1, 1e-3), (33, 1 / 30)])
+@pytest.mark.parametrize("late_first", [True, False])
+def test_a_refresh_that_races_the_scrape_moves_only_a_long_points_power_and_little(
+    exporter, seconds, error, late_first
+):
+    def late(second):
+        return 0.002 * ((second < 9) == late_first)
+
+    power_w = exported_power(exporter, began=3.5, seconds=seconds, phase=0.001, late=late)
+    assert power_w == pytest.approx(300, rel=error + 1e-3)
+
+
+def test_an_exporter_that_refreshes_seldom_gives_a_long_points_power_by_its_counter(exporter):
+    assert exported_power(exporter, began=3.5, seconds=70, phase=6.3, every=30) == pytest.approx(300, rel=1e-3)

@@ -11,6 +11,7 @@ import llmdyno
 from llmdyno.tasks.simulate import simulated_server
 from llmdyno.wire import trace
 from tests.collectors import standin
+from tests.collectors.test_dcgm import gpu
 from tests.scripted import CAPTURES, Call, scripted
 
 SMALL = {"tokenizer": "none", "input_tokens": 20, "output_tokens": 8}
@@ -18,9 +19,10 @@ VLLM = {"/v1/models": {"data": [{"id": "scripted", "owned_by": "vllm"}]}}
 
 
 def test_a_point_has_its_engines_and_gpus_figures_in_the_result_in_show_and_in_sql():
-    with simulated_server(gpus=2) as url:
+    # Cheap prompts keep the power level, so that a few readings agree with the counter.
+    with simulated_server(gpus=2, prefill_token_us=1) as url:
         flags = {"input_tokens": 640, "output_tokens": 128, "prefix_hit_rate": 0.5, "tokenizer": "none", "gpus": 2}
-        result = llmdyno.run(url, concurrency=4, duration_s=6, dcgm_urls=[f"{url}/dcgm/metrics"], **flags)
+        result = llmdyno.run(url, concurrency=4, duration_s=7, dcgm_urls=[f"{url}/dcgm/metrics"], **flags)
     [point] = result.points
     [run] = llmdyno.sql("SELECT ts_us, hardware, gpu_driver, engine_config FROM runs")
     # An exporter's first interval has no energy, and may last a second.
@@ -39,6 +41,15 @@ def test_a_point_has_its_engines_and_gpus_figures_in_the_result_in_show_and_in_s
     assert llmdyno.show(result.run_id).points == [point]
     [row] = llmdyno.sql("SELECT tokens_per_joule, batch_size FROM points")
     assert row == pytest.approx({"tokens_per_joule": point.tokens_per_joule, "batch_size": point.batch_size})
+
+
+def test_a_short_points_power_is_by_an_exporters_readings_since_its_counter_is_not_dated():
+    def page(call):
+        call.answer(gpu(POWER_USAGE=300, TOTAL_ENERGY_CONSUMPTION=round(200_000 * time.monotonic())).encode())
+
+    with scripted(lambda call: call.tokens(after=0.1)) as server, scripted(pages={"/metrics": page}) as exporter:
+        result = llmdyno.run(server.url, concurrency=1, duration_s=7, dcgm_urls=[f"{exporter.url}/metrics"], **SMALL)
+    assert result.points[0].gpu_power_w == 300
 
 
 def test_local_gpus_count_only_as_far_as_they_are_the_engines(tmp_path):
