@@ -3,27 +3,24 @@
 import json
 import os
 import sys
-import tarfile
 from contextlib import chdir, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.promises import printed, stored, surface
+from tests.promises import archive, printed, stored, surface
 
 
 def freeze(release):
     release.mkdir(parents=True)
     for name, part in surface.PARTS.items():
         _write(release / f"{name}.txt", part())
-    with _user_folder(), tarfile.open(archive := release / "folder.tar.xz", "w:xz") as packed:
+    with _user_folder():
         stored.fill()
-        for path in sorted(Path().iterdir()):
-            packed.add(path, filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname="", deep=False))
-        packed.close()
+        archive.pack(release)
         (release / "rows.json").write_text(json.dumps(stored.contents(), indent=2) + "\n")
-    with _user_folder(), tarfile.open(archive) as packed, printed.surroundings() as url:
-        packed.extractall(filter="data")
+    with _user_folder(), printed.surroundings() as url:
+        archive.unpack(release)
         commands = printed.STORED + printed.LIVE
         _write(release / "json.txt", (f"{each}\t{key}" for each in commands for key in printed.keys(each, url)[0]))
 

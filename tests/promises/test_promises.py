@@ -2,7 +2,6 @@
 
 import json
 import re
-import tarfile
 from collections import defaultdict
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import pytest
 import llmdyno
 from llmdyno.warehouse.views import VIEWS
 from tests.cli.test_serve import serve
-from tests.promises import printed, stored, surface
+from tests.promises import archive, printed, stored, surface
 from tests.receivers import webhook
 from tests.waiting import until
 
@@ -25,9 +24,8 @@ def release(request):
 
 @pytest.fixture
 def unpacked(release, tmp_path, monkeypatch):
-    with tarfile.open(release / "folder.tar.xz") as packed:
-        packed.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
+    archive.unpack(release)
 
 
 @pytest.mark.parametrize("part", surface.PARTS)
