@@ -11,14 +11,17 @@ from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
 import httpx
+import msgspec
 import psutil
 import pytest
 
+from llmdyno.alerts.notify.ledger import Ledger
 from llmdyno.records.clock import now_us
 from llmdyno.records.schema import schema
 from llmdyno.tasks.programs import free_port
 from llmdyno.tasks.watch.reading import read_config
 from llmdyno.tasks.watch.replay import replay
+from llmdyno.tasks.watch.shelf import Shelf
 from tests.agents import agent
 from tests.alerts import fleet
 from tests.cluster.fleet import Program
@@ -42,6 +45,13 @@ WAITS = {"lateness": 4, "diagnosis_wait": 300}
 
 def first_told(hook, node, rule):
     return next((alert for alert in hook.alerts() if (alert["node"], alert["rule"]) == (node, rule)), None)
+
+
+def has_saved(hook, shelf):
+    """Whether the job's ledger has all that the hook was told."""
+    ledger = msgspec.json.decode(shelf.read("notified.json"), type=dict[str, Ledger])["webhook/webhook"]
+    firing = {key for key, entry in ledger.entries.items() if entry.told_s}
+    return all(a["id"] in ledger.settled or (a["status"] == "firing" and a["id"] in firing) for a in hook.alerts())
 
 
 def loading(url):
@@ -138,9 +148,8 @@ def story(services, tmp_path_factory):
             with slowed(engine):
                 slowed_us = now_us()
                 stream.until(lambda: all(all_told(mode, "firing") for mode in MODES))
-            # What was delivered a moment before a kill may be sent again.
-            stream.until(lambda: not any(route["waiting"] for route in ask("cluster", "status")["routes"]))
-            stream.kill()
+            # What was delivered is sent again if a kill comes before that is saved.
+            stream.kill_while(lambda: has_saved(hooks["cluster"], Shelf(scratch / "cluster")))
             engine.kill()
         stream = start("cluster", *flags)
         stream.until(lambda: all(outage(paged, mode) for mode in MODES))
