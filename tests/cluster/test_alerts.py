@@ -162,6 +162,8 @@ def story(services, tmp_path_factory):
         stream.stop(), serve.stop()
         assert (landed := job("ingest", "--once", "--json")).returncode == 0, landed.stderr
         assert json.loads(landed.stdout).keys() >= PRINTED["job ingest"]
+        # One that fired just as the job was stopped may have no diagnosis.
+        *_, diagnosed = (alert for alert in told("cluster", "latency_spike", "firing") if "diagnosis" in alert)
         yield SimpleNamespace(
             hooks=hooks,
             paged=paged,
@@ -170,7 +172,7 @@ def story(services, tmp_path_factory):
             slowed_us=slowed_us,
             listed={mode: ask(mode, "list") for mode in MODES},
             replayed={mode: ask(mode, "replay") for mode in MODES},
-            shown=ask("cluster", "show", told("cluster", "latency_spike", "firing")[-1]["id"]),
+            shown=ask("cluster", "show", diagnosed["id"]),
             explained=ask_why("cluster", first_told(hooks["cluster"], "hot", "gpu_fault")["id"]),
             on_duckdb=replay(read_config(str(scratch / "cluster.yaml")), None, None, scratch / "simulated"),
         )
