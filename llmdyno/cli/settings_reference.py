@@ -42,7 +42,7 @@ _KEYS = {
     "spark_driver_memory": "The driver's heap.",
     "spark_conf": (
         'More of Spark\'s settings, as `["spark.yarn.queue=etl"]`. In the variable they have spaces between, '
-        "and quotes around a value that holds a space or the other kind of quote."
+        "and quotes around a value that holds a space or the other kind of quote. A backslash escapes nothing."
     ),
 }
 VARIABLES = {
