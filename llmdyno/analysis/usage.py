@@ -1,7 +1,7 @@
 """What the engine and its GPUs did during a point, from their samples."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +19,12 @@ _READING_MS = 1000
 _SLACK_MS = 500
 
 Row = Mapping[str, Any]
+# Node, number and UUID. Exporters that are tunnelled to one host differ only in the last.
+GpuKey = tuple[str | None, int | None, str | None]
+
+
+def gpu_key(row: Row) -> GpuKey:
+    return row.get("node"), row.get("gpu"), row.get("uuid")
 
 
 @dataclass
@@ -73,12 +79,13 @@ class _Gpu:
 class Usage:
     """Give it the samples taken after `began_us`, the last of them at the point's end. Its memory does not grow."""
 
-    def __init__(self, began_us: int, from_exporter: bool = False) -> None:
+    def __init__(self, began_us: int, from_exporter: bool = False, seen: Iterable[GpuKey] = ()) -> None:
+        """One of the GPUs `seen` before that gives no sample now voids the sums."""
         self._began_us, self._from_exporter = began_us, from_exporter
         # The sample at the end completes the growths, but shows an engine that is idle again.
         self.ended_us: int | None = None
         self._engines: defaultdict[str | None, _Engine] = defaultdict(_Engine)
-        self._gpus: defaultdict[tuple[str | None, int | None], _Gpu] = defaultdict(_Gpu)
+        self._gpus = defaultdict(_Gpu, {key: _Gpu() for key in seen})
 
     def add(self, table: str, row: Row) -> None:
         if (since_ms := (row["ts_us"] - self._began_us) / 1e3) <= 0:
@@ -89,7 +96,7 @@ class Usage:
         if table == "engine_samples":
             _add_engine(self._engines[row.get("model_id")], row, under_load, inside)
         elif table == "gpu_samples" and row.get("mig_instance") is None:
-            gpu = self._gpus[row.get("node"), row.get("gpu")]
+            gpu = self._gpus[gpu_key(row)]
             # Newer GPUs give their power as the mean of the last second.
             powered = under_load and since_ms >= _READING_MS
             if self._from_exporter:
@@ -103,8 +110,8 @@ class Usage:
         # A router may know the model by another name than its engines do.
         name = next(iter(self._engines)) if len(self._engines) == 1 else model_id
         engine = self._engines.get(name) or _Engine()
-        own = [gpu for (_, index), gpu in self._gpus.items() if gpus is None or index in gpus]
-        own += [_Gpu() for _ in set(gpus or ()) - {index for _, index in self._gpus}]  # Those that gave no sample.
+        own = [gpu for (_, index, _), gpu in self._gpus.items() if gpus is None or index in gpus]
+        own += [_Gpu() for _ in set(gpus or ()) - {index for _, index, _ in self._gpus}]  # Those that gave no sample.
         if gpus is not None and len(own) > len(gpus):
             own = []  # Several nodes have GPUs of these numbers, and which is the engine's is not known.
         point_ms = ((self.ended_us or 0) - self._began_us) / 1e3

@@ -25,6 +25,7 @@ class _Gpu:
     growths: Growths = field(default_factory=Growths)
     last: Reading | None = None
     changed_us: int = 0
+    slow: bool = False
     xid: int | None = None
 
 
@@ -41,8 +42,10 @@ class DcgmCollector:
         self._gpus: dict[tuple[int, str | None], _Gpu] = {}
         self._node = node
         self._several_nodes = False
+        self._after_failure = False
 
     def collect(self, ts_us: int) -> list[Record]:
+        after_failure, self._after_failure = self._after_failure, True
         samples = self._reader.read(self._fetch())
         gpus = readings(samples)
         if not gpus:
@@ -57,7 +60,9 @@ class DcgmCollector:
         records = []
         for reading in gpus:
             node = (reading.host if self._several_nodes else None) or self._node
-            records += self._records(reading, {**about, "gpu": reading.index} | ({"node": node} if node else {}))
+            own = {**about, "gpu": reading.index} | ({"node": node} if node else {})
+            records += self._records(reading, own, after_failure)
+        self._after_failure = False
         return records
 
     def close(self) -> list[Record]:
@@ -111,20 +116,21 @@ class DcgmCollector:
                 return {"endpoint": replica.endpoint, "model_id": replica.model_id}
         return {}
 
-    def _records(self, reading: Reading, about: dict[str, Any]) -> list[Record]:
+    def _records(self, reading: Reading, about: dict[str, Any], after_failure: bool) -> list[Record]:
         gpu = self._gpus.setdefault(_key(reading), _Gpu())
         ts_us, last = about["ts_us"], gpu.last
         energy_mj = reading.figures.get("energy_mj") or None
         # Even an idle GPU uses energy, so this is the last reading again, and no sample of this moment.
         if energy_mj and reading == last:
             if ts_us - gpu.changed_us >= _SLOW_US:
+                gpu.slow = True
                 self._say(
                     f"{self._name} refreshes its figures seldom (by default every 30 s), so short runs get few GPU "
                     "samples or none; start it with `--collect-interval 1000`."
                 )
             return []
-        # Energy is counted from one change to the next: the first page may be 30 s old.
-        if last is None or energy_mj == last.figures.get("energy_mj"):
+        # Energy is counted from one change to the next: the first page may be 30 s old, as may one after a failure.
+        if last is None or (after_failure and gpu.slow) or energy_mj == last.figures.get("energy_mj"):
             energy_mj = None
         events, xid_errors = _xids(gpu, reading.count("xid"), about)
         gpu.last, gpu.changed_us = reading, ts_us

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from llmdyno.adapters.engine import Engine
-from llmdyno.analysis.usage import Usage
+from llmdyno.analysis.usage import GpuKey, Usage, gpu_key
 from llmdyno.collectors import gpu_rows
 from llmdyno.collectors.collector import Replica, Say
 from llmdyno.collectors.engine import EngineCollector
@@ -40,7 +40,7 @@ class Telemetry:
         self._nodes: dict[str, str] = {}
         self._engines: list[EngineCollector] = []
         self._gpus: list[GpuCollector] = []
-        self._gpu_names: dict[tuple[str | None, int | None], str | None] = {}
+        self._gpu_names: dict[GpuKey, str | None] = {}
         self._from_exporter = False
         self._usage: Usage | None = None
         self._clock_ahead_s = 0.0
@@ -99,7 +99,7 @@ class Telemetry:
 
     def _describe_gpus(self) -> None:
         run, own = self._run, self._replica.gpus
-        names = [name for (_, gpu), name in self._gpu_names.copy().items() if own is None or gpu in own]
+        names = [name for (_, gpu, _), name in self._gpu_names.copy().items() if own is None or gpu in own]
         run["gpu_driver"] = next(filter(None, (collector.driver for collector in self._gpus)), None)
         if own:
             run["gpus"] = run.get("gpus") or len(own)
@@ -118,7 +118,8 @@ class Telemetry:
         run["hardware"] = run.get("hardware") or gpu_rows.hardware(names)
 
     def begin(self) -> None:
-        self._usage, self._clock_ahead_s = Usage(ts_us := now_us(), self._from_exporter), _clock_ahead_s()
+        self._usage = Usage(ts_us := now_us(), self._from_exporter, self._gpu_names.copy())
+        self._clock_ahead_s = _clock_ahead_s()
         self._sampler.sample(ts_us, _PATIENCE_S)
 
     def end(self) -> dict[str, Any]:
@@ -145,7 +146,7 @@ class Telemetry:
     def _keep(self, table: str, record: dict[str, Any]) -> None:
         self._spool.append(table, record)
         if table == "gpu_samples" and record.get("mig_instance") is None:
-            self._gpu_names[record["node"], record.get("gpu")] = record.get("gpu_name")
+            self._gpu_names[gpu_key(record)] = record.get("gpu_name")
         if table == "events" and record["kind"] in ("down", "restart", "oom", "xid"):
             self._say(record["message"])
         # A simulated reading must not pass for a figure of a real server.

@@ -218,6 +218,20 @@ def test_a_slow_exporter_gives_few_rows_whose_energy_fits_their_interval(exporte
     assert len({sentence for sentence in watch.said if "--collect-interval 1000" in sentence}) == 1
 
 
+def test_a_slow_exporters_refresh_that_failed_scrapes_hid_gives_no_energy(exporter):
+    watch, rows = exporter.watch(), []
+    for second in range(0, 151, 5):
+        exporter.page = gpu(**{ENERGY: 10**9 + 6_000_000 * (second // 30)})
+        if second in (60, 65):
+            exporter.page = ""
+            with pytest.raises(UnreachableError):
+                watch.at(second)
+        else:
+            rows += watch.at(second)
+    assert column(rows, "interval_ms") == [None, 30_000, 40_000, 20_000, 30_000, 30_000]
+    assert column(rows, "energy_j") == [None, None, None, None, 6000, 6000]
+
+
 def test_one_late_refresh_is_no_reason_to_complain(exporter):
     watch, rows = exporter.play(*map(old_page, (0, 1, 1, 3)))
     assert pick(rows[-1], "interval_ms", "energy_j") == (2000, 123)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from itertools import count
 
 import pytest
 
@@ -50,6 +51,18 @@ def test_a_short_points_power_is_by_an_exporters_readings_since_its_counter_is_n
     with scripted(lambda call: call.tokens(after=0.1)) as server, scripted(pages={"/metrics": page}) as exporter:
         result = llmdyno.run(server.url, concurrency=1, duration_s=7, dcgm_urls=[f"{exporter.url}/metrics"], **SMALL)
     assert result.points[0].gpu_power_w == 300
+
+
+@pytest.mark.parametrize(("refreshes", "peak_mb"), [(True, 3000), (False, None)])
+def test_two_exporters_on_one_host_are_added_up_unless_one_is_silent(refreshes, peak_mb):
+    def page(uuid, used_mb, energy):
+        return lambda call: call.answer(gpu(uuid=uuid, FB_USED=used_mb, TOTAL_ENERGY_CONSUMPTION=energy()).encode())
+
+    pages = {"/a": page("a", 1000, count(1).__next__), "/b": page("b", 2000, count(1, refreshes).__next__)}
+    with scripted() as server, scripted(pages=pages) as exporter:
+        urls = [exporter.url + path for path in pages]
+        result = llmdyno.run(server.url, concurrency=1, requests=2, gpus=2, dcgm_urls=urls, **SMALL)
+    assert (result.points[0].gpu_memory_peak_mb, result.warnings) == (peak_mb, [])
 
 
 def test_local_gpus_count_only_as_far_as_they_are_the_engines(tmp_path):
