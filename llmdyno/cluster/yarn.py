@@ -83,6 +83,8 @@ def _servers(site: Site) -> dict[str, object]:
         "yarn.resourcemanager.scheduler.client.thread-count": 4,
         "yarn.resourcemanager.resource-tracker.client.thread-count": 2,
         "yarn.resourcemanager.max-completed-applications": 100,
+        # By default all of a user's clusters share one in /tmp, and two that start together break each other.
+        "yarn.node-attribute.fs-store.root-dir": f"file://{site.folder}/resourcemanager/attributes",
         # A page in a browser can reach loopback, and must not be able to run a command.
         "yarn.webapp.enable-rest-app-submissions": False,
         "yarn.scheduler.minimum-allocation-mb": 128,

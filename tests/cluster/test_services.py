@@ -38,6 +38,10 @@ def test_no_daemon_listens_beyond_loopback(daemons):
         assert hosts == {"127.0.0.1"}, name
 
 
+def test_yarn_keeps_its_node_attributes_where_no_other_cluster_does(services):
+    assert list((services.folder / "resourcemanager").rglob("nodeattribute.mirror"))
+
+
 def test_neither_the_daemons_memory_nor_their_heap_limits_reach_8_gb(daemons):
     resident_mb = sum(process.memory_info().rss for process in daemons.values()) / 2**20
     heaps_mb = [int(word[4:-1]) for each in daemons.values() for word in each.cmdline() if word.startswith("-Xmx")]
